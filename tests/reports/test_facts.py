@@ -163,6 +163,97 @@ def test_the_failing_set_up_outranks_the_others(text):
     assert (found["torch"], found["cuda"]) == ("2.1.2+cu121", "12.1")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| | works | fails |\n|--|--|--|\n| GPU | V100 | A100 |\n| torch | 1.5.0 | 1.7.1 |",
+        "| | new (crashes) | old (no errors) |\n|--|--|--|\n| GPU | A100 | V100 |\n| torch | 1.7.1 | 1.5.0 |",
+        "| torch | GPU | result |\n|--|--|--|\n| 1.5.0 | V100 | ✅ |\n| 1.7.1 | A100 | ❌ |",
+        "- V100, torch 1.5.0: pass\n- A100, torch 1.7.1: fail",
+        "It trains on a V100 with torch 1.5.0. On an A100 with 1.7.1, it does not.",
+        "Machine A has a V100 and torch 1.5.0; it works.\nMachine B has an A100 and torch 1.7.1.",
+        "在V100上用torch 1.5.0能正常跑。换到A100和torch 1.7.1就报错",
+    ],
+)
+def test_of_two_machines_the_one_that_fails_is_read(text):
+    assert facts(text) == {"gpu": "A100", "torch": "1.7.1"}
+
+
+def test_a_table_of_what_is_supported_is_no_set_up():
+    assert facts("| torch | CUDA |\n|--|--|\n| 1.5.0 | 10.2 |\n| 1.7.1 | 11.0 |") == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("two RTX 3090 nodes, each with 8 GPUs", 16),
+        ("3 machines with 8 A100s (40G) apiece", 24),
+        ("2 * 8 H100", 16),
+        ("16 A100 GPUs (4 GPUs in a node)", 16),
+        ("The machine has 4 GPUs. I set n_gpus=1.", 4),
+        ("I have two A40s and ran torchrun --nproc_per_node=8", 2),
+        ("CUDA_VISIBLE_DEVICES=0,2,3 python train.py", 3),
+        ("* CUDA:\n\t- GPU:\n\t\t- Quadro RTX 5000\n\t\t- Quadro RTX 5000\n\t- available: True", 2),
+        ('"GPU": [\n  "Quadro T1000"\n],', 1),
+        ("- accelerator(s): NVIDIA A40, NVIDIA A40", 2),
+        ("[0] GeForce RTX 3090 | 71'C\n[1] GeForce RTX 3090 | 34'C", 2),
+        ("GPU models and configuration:\nGPU 0: HGX GB200\nGPU 1: HGX GB200", 2),
+        ("on 2  GeForce RTX 2080 Ti", 2),
+        ("a pair\nof A6000s", 2),
+        ("half a dozen A40s", 6),
+    ],
+)
+def test_gpus_are_counted(text, count):
+    assert facts(text)["gpu_count"] == str(count)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "value"),
+    [
+        ("Now torch, whatever I reinstall, is still 2.6.0", "torch", "2.6.0"),
+        ("可能是pytorch版本过高,我装的是2.0.1", "torch", "2.0.1"),
+        ("py310-torch231-cu121", "torch", "2.3.1"),
+        ("cuda & cuda-tools: 11.3.0-1", "cuda", "11.3.0"),
+        ("NVIDIA Driver Version: 511.65\nCUDA Version: 11.5", "cuda", "11.5"),
+        ("Driver Version    : 511.65\nCUDA Version    : 11.6", "driver_cuda", "11.6"),
+        ("your PyTorch was compiled\n with CUDA_VERSION 8000.", "cuda", "8.0"),
+        ("pytorch-cuda 11.7 h778_5\npytorch 1.12.1 py3.9_cuda11.3_cudnn8.3.2_0", "cuda", "11.3"),
+        ("module load cudnn/9.1.0.70-12.x", "cudnn", "9.1.0.70"),
+        ("Python:3。9", "python", "3.9"),
+        ("rc  nvidia-driver-470  470.256.02-0\nii  nvidia-driver-535  535.183.01-0", "driver", "535.183.01"),
+        ("win 11, 4090", "gpu", "4090"),
+        ("On a V100: your tesla v100-sxm2-32gb gpu has", "gpu", "tesla v100-sxm2-32gb"),
+        ("NVIDIA Corporation GF108M [GeForce GT 540M]", "gpu", "GeForce GT 540M"),
+    ],
+)
+def test_rarer_ways_to_state_a_fact(text, name, value):
+    assert facts(text)[name] == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Using PyTorch, the loss is 1.2 and then NaN",
+        'File "x.py", line 3090, in forward',
+        "ValueError: Unknown CUDA arch (9.0) or GPU not supported",
+        "CUDA out of memory (11.2 GiB total)",
+        "I use torch and transformers (2.1.0)",
+        "GPU 0 has 4090 MiB free",
+        "[3090] worker started",
+        "Successfully installed lion-pytorch-0.1.2",
+        "torch: 12.5 ms, cuda: 0.52 ms",
+    ],
+)
+def test_other_numbers_are_no_facts(text):
+    assert facts(text) == {}
+
+
+def test_a_version_that_does_not_exist_is_shown_and_not_weighed():
+    found = diagnose(read_report("CUDNN_STATUS_EXECUTION_FAILED on an RTX 3090 with CUDA 1.2"))
+    assert (found.facts["cuda"], found.cause) == ("1.2", "undetermined")
+    assert "No cuda 1.2 is known" in found.notes[0]
+
+
 def test_each_fact_has_its_line():
     source = diagnose(read_report("it fails\n\n  torch   2.1.0\n")).sources["torch"]
     assert (source.line, source.text) == (3, "torch 2.1.0")

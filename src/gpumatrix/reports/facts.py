@@ -11,8 +11,9 @@ import msgspec
 from msgspec import structs
 
 from gpumatrix.knowledge.signatures.patterns import PatternSet, compiled
-from gpumatrix.model.versions import cuda_build, cudnn_version
-from gpumatrix.reports.standing import Standing, is_claimed, standing
+from gpumatrix.reports.layouts import GPU_ROW, listed_gpus, set_ups
+from gpumatrix.reports.spelling import fullness, spelled
+from gpumatrix.reports.standing import Standing, is_claimed, sounds_well, standing
 from gpumatrix.reports.text import Quote, Report
 
 _MENTIONS = 64  # of one pattern
@@ -21,39 +22,15 @@ _CHANGE = (
     r"(?m)^\W*(?:but )?(?:after|since) (?:the |I |we )?(?:up(?:dat|grad)|downgrad)\w*[^\n\d]{0,40}:$"
     r"|\b(?:(?:I|we) now|now (?:I|we)) (?:use|have|run)\b"
     r"|\b(?:so|then|since|I|we) (?:moved|switched|upgraded|updated) to\b"
+    r"|\b(?:after|since) (?:mov|switch)ing to\b|\b(?:lately|recently),? (?:I|we) tried|换成|换到|改装|改在"
 )
-# A numbered GPU, as collect_env and `nvidia-smi -L` list it, or as nvidia-smi's box, CSV or topology does.
-_GPU_ROW = (
-    r"\b(?:GPU (?:\d+,)*|(?-i:CUDA):)(\d+):? \(?(?:NVIDIA|GeForce|Tesla|Quadro|TITAN|[AH]\d00)"
-    r"|\|\s+(\d+) [A-Z][^|\n]* (?:On|Off|WDDM|TCC)\s*\|"
-    r"|(?m:^)(\d+), (?:NVIDIA|GeForce|Tesla|Quadro)|\bGPU(\d+) (?:(?:NIC|mlx)\w+ )*CPU Affinity"
-)
-_COUNTS = {
-    1: ("one", "single", "单", "一"),
-    2: ("two", "dual", "both", "pair of", "couple of", "两", "双"),
-    3: ("three",),
-    4: ("four", "quad", "四"),
-    5: ("five",),
-    6: ("six",),
-    7: ("seven",),
-    8: ("eight", "八"),
-    10: ("ten",),
-    16: ("sixteen",),
-}
-# Names on one line and their values on another, with what parts them.
-_COLUMNS = {
-    # A Markdown table of one row. One of several rows lists what is supported or was tried.
-    r"(?m)^\|(.+)\n\|[-:|\x20]+\n\|(.+)(?:\n[^|]|\n?\z)": r"\|",
-    r"versions of ([\w, ]+?) (?:that \w+ \w+ )?are ([\d., and]+)": r",? and |, ?",
-    # Several versions that one line of Python prints.
-    r"([\w.]*version[\w.()]*(?:,\x20?[\w.()]+)+).{0,4}\n(?:Out\W*\d+\W+)?(.+)": r", ?| ",
-}
 
 
 class Reading(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     fact: str  # empty for a version that is no fact about the reporter's machine
     patterns: list[str]
     loose: bool = False
+    mistyped: bool = False
 
 
 class Fact(msgspec.Struct, frozen=True):
@@ -82,33 +59,7 @@ def _readings(printed: bool) -> list[Reading]:
 @cache
 def fact_patterns(printed: bool = False) -> PatternSet:
     patterns = (pattern for reading in _readings(printed=printed) for pattern in reading.patterns)
-    return PatternSet([_GPU_ROW, *patterns], in_one_pass=printed)
-
-
-def _spelled(name: str, value: str) -> str:
-    """A value as people write it, from the forms that programs print."""
-    value = " ".join(re.sub(r", |\s+\W?define \w+\s+", ".", value).split())
-    if name == "gpu_count":
-        return next((str(count) for count, words in _COUNTS.items() if value.lower() in words), value)
-    if name == "build":
-        return value.lower() if value.lower() in ("rocm", "xpu") else "cpu"
-    if name == "driver" and value.count(".") == 3:  # Windows' 32.0.15.6094 is 560.94
-        return f"{value[-6]}{value[-4:-2]}.{value[-2:]}"
-    if not value.isdecimal() or len(value) < 2:
-        return value
-    number = int(value)
-    match name:
-        case "cuda" if number >= 80:
-            return cuda_build(f"cu{value}")
-        case "driver_cuda":
-            return f"{number // 1000}.{number % 1000 // 10}"
-        case "cudnn" | "cudnn_compiled":
-            return cudnn_version(number)
-        case "capability":
-            return f"{number // 10}.{number % 10}"
-        case "python" | "extension_torch":
-            return f"{value[0]}.{value[1:]}"
-    return value
+    return PatternSet([GPU_ROW, *patterns], in_one_pass=printed)
 
 
 def _mentions(report: Report) -> Iterator[Fact]:
@@ -120,25 +71,22 @@ def _mentions(report: Report) -> Iterator[Fact]:
             for match in sorted(matches, key=lambda match: not is_claimed(report.text, match.start(1))):
                 start, end = match.span(1)
                 if start not in taken and reading.fact and end - start < _LONGEST_VALUE:
-                    value, whose = _spelled(reading.fact, match[1]), standing(report.text, start, end)
+                    value = spelled(reading.fact, match[1])
+                    whose = "mistyped" if reading.mistyped else standing(report.text, start, end)
                     yield Fact(reading.fact, value, report.quote(start), start, reading.loose, whose)
                 taken.add(start)
 
 
-def _in_columns(report: Report) -> Iterator[Fact]:
-    for layout, separator in _COLUMNS.items():
-        for match in islice(compiled(layout).finditer(report.text), _MENTIONS):
-            cells = zip(re.split(separator, match[1]), re.split(separator, match[2]), strict=False)
-            line = ", ".join(f"{name}: {value}" for name, value in islice(cells, _MENTIONS))
-            for fact in _mentions(Report([(0, line)])):
-                yield structs.replace(fact, quote=report.quote(match.start(2)), offset=match.start(2))
-
-
-def _listed_gpus(report: Report) -> list[Fact]:
-    rows = list(compiled(_GPU_ROW).finditer(report.text))
-    indexes = ["".join(row.groups("")) for row in rows]
-    count = max((int(index) + 1 for index in indexes if len(index) < 3), default=0)
-    return [Fact("gpu_count", str(count), report.quote(rows[-1].start()), rows[-1].start())] if count else []
+def _stated(report: Report) -> Iterator[Fact]:
+    for count, offset in listed_gpus(report.text):
+        yield Fact("gpu_count", str(count), report.quote(offset), offset)
+    laid_out = list(set_ups(report.text))
+    compared = [range(one.start, one.end) for one in laid_out if one.standing == "works"]
+    yield from (fact for fact in _mentions(report) if not any(fact.offset in table for table in compared))
+    for set_up in laid_out:
+        for fact in _mentions(Report([(0, set_up.text)])):
+            offset = max(set_up.start, report.text.find(fact.value, set_up.start, set_up.end))
+            yield structs.replace(fact, quote=report.quote(offset), offset=offset, standing=set_up.standing)
 
 
 def _since_the_change(facts: list[Fact], report: Report) -> list[Fact]:
@@ -157,8 +105,13 @@ def _since_the_change(facts: list[Fact], report: Report) -> list[Fact]:
 def read_facts(report: Report) -> dict[str, list[Fact]]:
     """Every mention of each fact, the most trustworthy first."""
     facts: dict[str, list[Fact]] = {reading.fact: [] for reading in _readings(printed=False)}
-    current = _since_the_change([*_listed_gpus(report), *_mentions(report), *_in_columns(report)], report)
-    for fact in sorted(current, key=lambda fact: (fact.standing != "own", fact.loose)):
+    current = _since_the_change(list(_stated(report)), report)
+
+    def rank(fact: Fact) -> tuple[bool, bool, bool, int]:
+        count = int(fact.value) if fact.name == "gpu_count" else 0  # smaller ones are a node's or a trial's
+        return fact.standing != "own", sounds_well(report.text, fact.offset), fact.loose, -count
+
+    for fact in sorted(current, key=rank):
         if fact.standing == "own" or fact.name != "gpu_count":  # "it works on one GPU" counts nothing
             facts[fact.name].append(fact)
     facts = {name: mentions and _fullest_first(mentions) for name, mentions in facts.items()}
@@ -172,20 +125,18 @@ def _build_of(torch: Fact, cudas: list[Fact]) -> dict[str, list[Fact]]:
     facts = {"cuda": [one for one in cudas if one.loose or one.standing in ("own", torch.standing)]}
     if tag := re.search(r"\+(?:cu(?P<cuda>[\d.]*\d)|(?P<build>cpu|rocm|xpu))", torch.value, re.I):
         name, facts["build"] = tag.lastgroup or "", []
-        stated = structs.replace(torch, name=name, value=_spelled(name, tag[name]))
+        stated = structs.replace(torch, name=name, value=spelled(name, tag[name]))
         facts[name] = _fullest_first([stated, *facts[name]])
     return facts
 
 
 def _fullest_first(mentions: list[Fact]) -> list[Fact]:
     """A report that says "torch 1.8" and later "1.8.1+cu102" means the second."""
-    best = mentions[0]
-    if best.name != "gpu_count":
-        fuller = re.compile(rf"(.+ )?{re.escape(best.value)}([.+ -]|$)")
-        same = [
-            fact
-            for fact in mentions
-            if fuller.match(fact.value) and fact.loose == best.loose and fact.standing == best.standing
-        ]
-        best = max(same, key=lambda fact: len(fact.value), default=best)
+    first = mentions[0]
+    peers = (
+        fact
+        for fact in mentions
+        if fact.standing == first.standing and (fact.loose == first.loose or fact.name == "gpu")
+    )
+    best = max(peers, key=lambda fact: fullness(fact.name, fact.value, of=first.value))
     return [best, *(fact for fact in mentions if fact is not best)]

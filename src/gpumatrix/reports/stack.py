@@ -98,6 +98,9 @@ class Stack:
 
     def doubts(self) -> Iterator[str]:
         """Stated versions that can't be the ones that loaded."""
+        for name, mentions in self._facts.items():
+            if mentions[0].standing == "mistyped":
+                yield f"No {name} {mentions[0].value} is known. It is probably mistyped, and was not weighed."
         cudas = dict.fromkeys(build.cuda or "" for build in self.own)
         if cudas and not any(is_within(cuda, self.cuda) for cuda in cudas):
             yield (

@@ -1,40 +1,57 @@
 """Whose version a mention is: that of the set-up that fails, of one that works, or of neither."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
-Standing = Literal["own", "works", "other"]  # other: replaced since, only asked for, or somebody else's
+# other: replaced since, only asked for, or somebody else's
+Standing = Literal["own", "works", "other", "mistyped"]
 
 _REACH = 80
 _PARAGRAPH = 400
 _CLAUSE_END = re.compile(
-    r"[\n;!?]|,(?! ?(?:\w+ )?(?:work(?:s|ed)|is (?:OK|fine))\b| or\b)|\.(?!\d)"
-    r"|\b(?:but|while|whereas|however|(?:al)?though|fails)\b",
+    r"[\n;!?。]|,(?! ?(?:\w+ )?(?:work(?:s|ed)|is (?:OK|fine))\b| or\b| \dx )|\.(?!\d)"
+    r"|\b(?:but|while|whereas|however|(?:al)?though|fails|broken)\b",
     re.I,
 )
+# In "works with torch 1.8, CUDA 11.1", the comma ends no clause.
+_NEXT_IN_LIST = re.compile(r", ?(?=(?:(?:cu(?:da|dnn)?|python|driver|\dx)[ =v]*(?:[\d.]+, ?)?)+$)", re.I)
 _WORKS = re.compile(
     r"(?<!not )(?<!n't )(?<!never )(?<!longer )(?<!nothing )\b(?:work(?:s|ed)\b|used to work|is enough"
-    r"|succeed(?:s|ed)|(?:no|without|never) (?:such |any |an? )?(?:problem|trouble|issue|error)"
-    r"|(?:fixes|solves|resolves) (?:it|th)|can successfully"
+    r"|succeed(?:s|ed)|(?:no|without|never) (?:such |any |an? |CUDA )?(?:problem|trouble|issue|error)"
+    r"|(?:fixes|solves|resolves) (?:it|th)|(?:goes|went) away (?:with|on|in|under)|can successfully"
     r"|(?:is|was|are|runs?|ran|trains?) (?:\w+ )?"
-    r"(?:ok|okay|well|correct|green|perfectly|normally|happy|flawless)\b|fine\b(?!.tun))|没有?问题|正常运行",
+    r"(?:ok|okay|well|correct|green|perfectly|normally|happy|flawless)\b|fine\b(?!.tun))"
+    r"|没有?问题|正常[运跑]|能跑通|能得到",
     re.I,
 )
+_PASSED = re.compile(r"^\W*(?:OK|pass(?:e[sd])?|good|success\w*|working|yes)\W*$|[✅✔✓]", re.I)
+_FAILED = re.compile(
+    r"\b(?:fail|crash|error|broken|bad\b|hang|OOM|NaN|wrong|not work)|^\W*no\W*$|[❌✗✘]", re.I
+)
+# What ends a line such as "torch 2.5.1: pass".
+_VERDICT = re.compile(r"[^\n]{0,60}?(?::|[-=]>|→)([^\n:→]{0,19})(?:[\n:→]|$)")
 # What works there is another program or mode, so the versions are the failing ones.
 _SAME_SET_UP = re.compile(r"\b(?:eager|nvidia-smi|nvcc|TensorFlow|games|on (?:the )?CPU)\b", re.I)
-_RUNS = re.compile(r"\b(?:runs|ran|passes|trains) (?:only )?(?:under|on|with|in)\b", re.I)
+_RUNS = re.compile(r"\b(?:runs|ran|passes|trains) (?:only |for me )?(?:under|on|with|in)\b", re.I)
 _BUT = re.compile(r"[, ]*but (?:not|fails?|under|on|with|in)\b", re.I)
 _ASKED_FOR = re.compile(
-    r"\b(?:recommend\w*|README|required|requires|(?:asks?|calls?|meant) for|(?:which|docs|instructions) says?"
-    r"|the authors?|colleague|you (?:used|state|suggested)|minimum|written (?:for|against))\b|推荐|要求",
+    r"\b(?:recommend\w*|README|required(?! by (?:py)?torch)|requires|minimum|(?:asks?|calls?|meant) for"
+    r"|(?:which|docs|instructions) says?|guide (?:also )?lists|file pins|written (?:for|against)|promises?"
+    r"|the (?:authors?|repo's|paper (?:gives|reports|has|uses))|colleague|you (?:used|state|suggested)"
+    r"|(?:arrived|added|introduced|appeared|exists) (?:only )?in|can(?:'t|not) use|no wheels? for|can take"
+    r"|I read|supposedly|unless I use|should be on|(?:maybe|please|could you) (?:move|update|upgrade|bump)"
+    r"|(?:do I (?:have|need) to|must I|should I) (?:get|buy|(?:up|down)grade))\b"
+    r"|推荐|要求|才有|太旧|有人说|网上",
     re.I,
 )
 _OBEYED = re.compile(r"\b(?:as|per|follow\w*|according|same)\b", re.I)
 _REPLACED = re.compile(
-    r"\b(?:uninstall\w*|existing installation|previously|formerly|earlier|also tried|back when"
-    r"|used to (?:have|use|run|be)|instead of|rather than|(?:old|previous|former) (?:\w+ )?(?:was|had)"
+    r"\b(?:uninstall\w*|existing installation|previously|formerly|earlier|also tried|back when|until now"
+    r"|first suspected|swapped|used to (?:have|use|run|be)|(?:old|previous|former) (?:\w+ )?(?:was|had)"
+    r"|instead of|rather than|(?:slower|worse|more|higher) (?:\S+ ){0,5}than"
     r"|(?:(?:up|down)grad|updat|mov|switch|chang|went)\w* (?:\w+ ){0,3}from)\b"
-    r"(?:(?!\b(?:to|and|for|now|with)\b).)*$",
+    r"(?:(?!\b(?:to|for|now|(?:and|with)(?! cu))\b).)*$",
     re.I,
 )
 # "Good node: ..." labels its line, and "env1, working:" the rest of its paragraph.
@@ -46,15 +63,48 @@ _CLAIM = re.compile(
     r"|all I have|mine|ours|just got)\b|我们?(?:本地)?的?[用是]",
     re.I,
 )
+_BLAME = re.compile(
+    r"\b(?:fail\w*|crash\w*|error|OOMs?|happens|appears|occurs|breaks|broken|(?:not|n't) work)"
+    r" (?:only |just )?(?:on|with|in|under|using) (?:[a-z]+[ =]*){0,2}$",
+    re.I,
+)
+_SENTENCE_END = re.compile(
+    r"[\n!?。]|;(?! it work)|\.(?!\d)|\b(?:but|while|whereas|however|(?:al)?though)\b", re.I
+)
+_SUCCESS = re.compile(
+    r"\b(?:trains|finishe[sd]|complete[sd]|compiles|builds|passe[sd]|(?:goes|went) through"
+    r"|(?:is|was) good|could use|works?|worked)\b",
+    re.I,
+)
+_TROUBLE = re.compile(
+    r"\b(?:no|not|never|only|out of|into|until|then|slow\w*|with (?:this|an?) )|n't|:\s*$|" + _FAILED.pattern,
+    re.I,
+)
 
 
 def is_claimed(text: str, start: int) -> bool:
-    """Whether the reporter calls it their own, which outranks a version that is only mentioned."""
-    return bool(_CLAIM.search(_clause_before(text, start)))
+    """Whether the reporter calls it their own or says that it fails, which outranks a mere mention."""
+    clause = _clause_before(text, start)
+    return bool(_CLAIM.search(clause) or _BLAME.search(text, max(0, start - _REACH), start))
+
+
+def sounds_well(text: str, start: int) -> bool:
+    """Too little to say that it works, and enough to prefer another version: "it trains on the V100"."""
+    before, after = text[max(0, start - _REACH) : start], text[start : start + 2 * _REACH]
+    sentence = _SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]
+    return bool(_SUCCESS.search(sentence)) and not _TROUBLE.search(sentence)
+
+
+def outcome(cells: Sequence[str]) -> Standing:
+    """Of one set-up in a table."""
+    failures = [cell for cell in cells if not (_WORKS.search(cell) or _PASSED.search(cell))]
+    if any(map(_FAILED.search, failures)):
+        return "own"
+    return "works" if len(failures) < len(cells) else "other"
 
 
 def _clause_before(text: str, start: int) -> str:
-    return _CLAUSE_END.split(text[max(0, start - _REACH) : start])[-1]
+    return _CLAUSE_END.split(_NEXT_IN_LIST.sub(" ", text[max(0, start - _REACH) : start]))[-1]
 
 
 def standing(text: str, start: int, end: int) -> Standing:
@@ -66,7 +116,8 @@ def standing(text: str, start: int, end: int) -> Standing:
         after += " " + _CLAUSE_END.split(rest.partition("\n")[2].lstrip())[0]
     clause, label = f"{before} {after}", _label(text[max(0, start - _PARAGRAPH) : start])
     works = _WORKS.search(clause) and not _SAME_SET_UP.search(clause)
-    if works or _GOOD.search(label) or is_contrasted:
+    verdict = _VERDICT.match(rest)
+    if works or _GOOD.search(label) or is_contrasted or (verdict and outcome(verdict.groups()) == "works"):
         return "works"
     is_asked_for = _ASKED_FOR.search(clause) and not _OBEYED.search(clause)
     return "other" if is_asked_for or _REPLACED.search(before) or _EARLIER.search(label) else "own"

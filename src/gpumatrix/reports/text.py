@@ -42,10 +42,11 @@ _PREFIXES = (
 )
 _PREFIX = re.compile(f"^(?:{'|'.join(_PREFIXES)}){{1,4}}", re.M)
 _DECORATION = re.compile(
-    r"^>(?!>)|\\(?=[_*`\[\]])|\B\*\*|\*\*\B|</?(?:code|pre|b|strong)>|[│┃║]"
+    r"^>(?!>)|\\(?=[_*`\[\]])|\B\*\*|\*\*\B|</?(?:code|pre|b|strong)>|[│┃║®]"
     r"|(?<!\S)_(?=[A-Za-z][^_\n]{2,60}_(?!\w))|~~\w[^~\n]{0,60}~~"  # italics; what is struck out
     r"|[(\[]e\.g\.[^()\[\]\n]{0,60}[)\]]"  # the example in an issue template
 )
+_GAP = re.compile(r"(?<=\S)(?:\t|[ \t]{2})[ \t]*")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\xd7【】", "''\"\"---x[]")
 
 
@@ -137,5 +138,6 @@ def _unescaped(line: str) -> str:
 
 def _cleaned(line: str) -> list[str]:
     line = _PREFIX.sub("", html.unescape(_unescaped(_COLOUR.sub("", line))))
-    line = _DECORATION.sub("", unicodedata.normalize("NFKC", line).translate(_PUNCTUATION))
+    line = _DECORATION.sub("", unicodedata.normalize("NFKC", line.replace("™", "")).translate(_PUNCTUATION))
+    line = _GAP.sub(" ", line)
     return [_INVISIBLE.sub("", part) for part in re.split(r"\r\n?|\n|<br ?/?>", line.rstrip("\r"))]
