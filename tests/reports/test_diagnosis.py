@@ -6,6 +6,7 @@ import yaml
 from gpumatrix.reports.diagnosis import diagnose, read_report
 
 PUBLIC = sorted(path.parent for path in Path(__file__).parent.glob("public/*/report.txt"))
+HOPPER_KERNEL = "CUDA error (flash-attention/hopper/flash_fwd_launch_template.h:188): invalid argument\n"
 FAILED = "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\n"
 SHAPES = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (4x3 and 2x2)\n"
 NUMPY = "UserWarning: Failed to initialize NumPy: _ARRAY_API not found\n"
@@ -37,6 +38,15 @@ def test_public_reports(folder):
     ("text", "cause"),
     [
         (FAILED + "torch 1.6.0 on an A100", "arch_unsupported"),
+        ("RuntimeError: cutlassF: no kernel found to launch!\nOn a T4", "arch_unsupported"),
+        ("RuntimeError: cutlassF: no kernel found to launch!\nOn an A100", "undetermined"),
+        (HOPPER_KERNEL + "On an RTX 5090", "arch_unsupported"),
+        (HOPPER_KERNEL + "On an H100", "undetermined"),
+        ("RuntimeError: HIP error: invalid device function", "arch_unsupported"),
+        ("RuntimeError: indice_cuda.cu 124\ncuda execution failed with error 2", "out_of_memory"),
+        ("RuntimeError: indice_cuda.cu 124\ncuda execution failed with error 209", "arch_unsupported"),
+        ("OutOfResources: out of resource: shared memory, Required: 98304", "undetermined"),
+        ("a.cu:12:10: fatal error: ATen/OpMathType.h: No such file or directory", "extension_mismatch"),
         ("CUDA error: an illegal memory access was encountered\nWith batch 64 I get OOM", "undetermined"),
         (FAILED + "torch 1.7.1 on an A100", "undetermined"),  # one of its builds covers the card
         (FAILED + "torch 2.1.0+cu121 on an A100, nvcc 10.1", "undetermined"),
