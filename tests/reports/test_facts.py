@@ -171,6 +171,7 @@ def test_the_failing_set_up_outranks_the_others(text):
         "| torch | GPU | result |\n|--|--|--|\n| 1.5.0 | V100 | ✅ |\n| 1.7.1 | A100 | ❌ |",
         "- V100, torch 1.5.0: pass\n- A100, torch 1.7.1: fail",
         "It trains on a V100 with torch 1.5.0. On an A100 with 1.7.1, it does not.",
+        "The tutorial has a V100 and torch 1.5.0. I train with an A100 and torch 1.7.1.",
         "Machine A has a V100 and torch 1.5.0; it works.\nMachine B has an A100 and torch 1.7.1.",
         "在V100上用torch 1.5.0能正常跑。换到A100和torch 1.7.1就报错",
     ],

@@ -12,8 +12,9 @@ from msgspec import structs
 
 from gpumatrix.knowledge.signatures.patterns import PatternSet, compiled
 from gpumatrix.reports.layouts import GPU_ROW, listed_gpus, set_ups
+from gpumatrix.reports.ranking import is_aside, is_claimed
 from gpumatrix.reports.spelling import fullness, spelled
-from gpumatrix.reports.standing import Standing, is_claimed, sounds_well, standing
+from gpumatrix.reports.standing import Standing, standing
 from gpumatrix.reports.text import Quote, Report
 
 _MENTIONS = 64  # of one pattern
@@ -109,7 +110,7 @@ def read_facts(report: Report) -> dict[str, list[Fact]]:
 
     def rank(fact: Fact) -> tuple[bool, bool, bool, int]:
         count = int(fact.value) if fact.name == "gpu_count" else 0  # smaller ones are a node's or a trial's
-        return fact.standing != "own", sounds_well(report.text, fact.offset), fact.loose, -count
+        return fact.standing != "own", is_aside(report.text, fact.offset), fact.loose, -count
 
     for fact in sorted(current, key=rank):
         if fact.standing == "own" or fact.name != "gpu_count":  # "it works on one GPU" counts nothing

@@ -7,10 +7,10 @@ from gpumatrix.model.versions import cuda_build, cudnn_version
 _COUNTS = {
     1: ("one", "single", "lone", "sole", "only", "单", "一"),
     2: ("two", "dual", "both", "pair of", "couple of", "twin", "second", "两", "双"),
-    3: ("three", "trio of"),
+    3: ("three", "trio of", "三"),
     4: ("four", "quad", "四"),
     5: ("five",),
-    6: ("six", "half a dozen"),
+    6: ("six", "half a dozen", "六"),
     7: ("seven",),
     8: ("eight", "八"),
     9: ("nine",),

@@ -7,7 +7,7 @@ from typing import Literal
 # other: replaced since, only asked for, or somebody else's
 Standing = Literal["own", "works", "other", "mistyped"]
 
-_REACH = 80
+REACH = 80
 _PARAGRAPH = 400
 _CLAUSE_END = re.compile(
     r"[\n;!?。]|,(?! ?(?:\w+ )?(?:work(?:s|ed)|is (?:OK|fine))\b| or\b| \dx )|\.(?!\d)"
@@ -22,11 +22,11 @@ _WORKS = re.compile(
     r"|(?:fixes|solves|resolves) (?:it|th)|(?:goes|went) away (?:with|on|in|under)|can successfully"
     r"|(?:is|was|are|runs?|ran|trains?) (?:\w+ )?"
     r"(?:ok|okay|well|correct|green|perfectly|normally|happy|flawless)\b|fine\b(?!.tun))"
-    r"|没有?问题|正常[运跑]|能跑通|能得到",
+    r"|没有?问题|正常[运跑]|能跑通|能得到|没事",
     re.I,
 )
 _PASSED = re.compile(r"^\W*(?:OK|pass(?:e[sd])?|good|success\w*|working|yes)\W*$|[✅✔✓]", re.I)
-_FAILED = re.compile(
+FAILED = re.compile(
     r"\b(?:fail|crash|error|broken|bad\b|hang|OOM|NaN|wrong|not work)|^\W*no\W*$|[❌✗✘]", re.I
 )
 # What ends a line such as "torch 2.5.1: pass".
@@ -58,58 +58,23 @@ _REPLACED = re.compile(
 _LABEL = re.compile(r"^\W*([a-z][\w ,.()'-]{0,40}):(?:[ \t]*$|(?=.*\Z))", re.I | re.M)
 _GOOD = re.compile(r"(?<!not )(?<!non-)\b(?:working|good)\b|^(?:it |this )?work(?:s|ed)\b", re.I)
 _EARLIER = re.compile(r"^(?:before|old|previous(?:ly)?|required|recommended|tested)\b", re.I)
-_CLAIM = re.compile(
-    r"\b(?:(?:I|we)(?:'m|'re| am| are)? (?:just |only |now )?(?:on|us(?:e|ing)|have|got|run(?:ning)?)"
-    r"|all I have|mine|ours|just got)\b|我们?(?:本地)?的?[用是]",
-    re.I,
-)
-_BLAME = re.compile(
-    r"\b(?:fail\w*|crash\w*|error|OOMs?|happens|appears|occurs|breaks|broken|(?:not|n't) work)"
-    r" (?:only |just )?(?:on|with|in|under|using) (?:[a-z]+[ =]*){0,2}$",
-    re.I,
-)
-_SENTENCE_END = re.compile(
-    r"[\n!?。]|;(?! it work)|\.(?!\d)|\b(?:but|while|whereas|however|(?:al)?though)\b", re.I
-)
-_SUCCESS = re.compile(
-    r"\b(?:trains|finishe[sd]|complete[sd]|compiles|builds|passe[sd]|(?:goes|went) through"
-    r"|(?:is|was) good|could use|works?|worked)\b",
-    re.I,
-)
-_TROUBLE = re.compile(
-    r"\b(?:no|not|never|only|out of|into|until|then|slow\w*|with (?:this|an?) )|n't|:\s*$|" + _FAILED.pattern,
-    re.I,
-)
-
-
-def is_claimed(text: str, start: int) -> bool:
-    """Whether the reporter calls it their own or says that it fails, which outranks a mere mention."""
-    clause = _clause_before(text, start)
-    return bool(_CLAIM.search(clause) or _BLAME.search(text, max(0, start - _REACH), start))
-
-
-def sounds_well(text: str, start: int) -> bool:
-    """Too little to say that it works, and enough to prefer another version: "it trains on the V100"."""
-    before, after = text[max(0, start - _REACH) : start], text[start : start + 2 * _REACH]
-    sentence = _SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]
-    return bool(_SUCCESS.search(sentence)) and not _TROUBLE.search(sentence)
 
 
 def outcome(cells: Sequence[str]) -> Standing:
     """Of one set-up in a table."""
     failures = [cell for cell in cells if not (_WORKS.search(cell) or _PASSED.search(cell))]
-    if any(map(_FAILED.search, failures)):
+    if any(map(FAILED.search, failures)):
         return "own"
     return "works" if len(failures) < len(cells) else "other"
 
 
-def _clause_before(text: str, start: int) -> str:
-    return _CLAUSE_END.split(_NEXT_IN_LIST.sub(" ", text[max(0, start - _REACH) : start]))[-1]
+def clause_before(text: str, start: int) -> str:
+    return _CLAUSE_END.split(_NEXT_IN_LIST.sub(" ", text[max(0, start - REACH) : start]))[-1]
 
 
 def standing(text: str, start: int, end: int) -> Standing:
-    before = _clause_before(text, start)
-    rest = text[end : end + _REACH]
+    before = clause_before(text, start)
+    rest = text[end : end + REACH]
     after = _CLAUSE_END.split(rest)[0]
     is_contrasted = _RUNS.search(before) and _BUT.match(rest, len(after))
     if before.startswith("#") and "\n" in rest:  # a heading, with its outcome under it
