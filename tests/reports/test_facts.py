@@ -202,6 +202,9 @@ def test_a_table_of_what_is_supported_is_no_set_up():
         ("on 2  GeForce RTX 2080 Ti", 2),
         ("a pair\nof A6000s", 2),
         ("half a dozen A40s", 6),
+        ("2x RTX PRO 6000 GPUs", 2),
+        ("two GTX 970 cards", 2),
+        ("It fails on 8xH100 yet works on 4xH100.", 8),
     ],
 )
 def test_gpus_are_counted(text, count):
@@ -223,6 +226,7 @@ def test_gpus_are_counted(text, count):
         ("Python:3。9", "python", "3.9"),
         ("rc  nvidia-driver-470  470.256.02-0\nii  nvidia-driver-535  535.183.01-0", "driver", "535.183.01"),
         ("win 11, 4090", "gpu", "4090"),
+        ("GPU RTX A3000 Series", "gpu", "RTX A3000"),
         ("On a V100: your tesla v100-sxm2-32gb gpu has", "gpu", "tesla v100-sxm2-32gb"),
         ("NVIDIA Corporation GF108M [GeForce GT 540M]", "gpu", "GeForce GT 540M"),
     ],
@@ -241,6 +245,7 @@ def test_rarer_ways_to_state_a_fact(text, name, value):
         "I use torch and transformers (2.1.0)",
         "GPU 0 has 4090 MiB free",
         "[3090] worker started",
+        "train.py --batch 16 --gpus auto",
         "Successfully installed lion-pytorch-0.1.2",
         "torch: 12.5 ms, cuda: 0.52 ms",
     ],

@@ -75,7 +75,8 @@ def _mentions(report: Report) -> Iterator[Fact]:
                     value = spelled(reading.fact, match[1])
                     whose = "mistyped" if reading.mistyped else standing(report.text, start, end)
                     yield Fact(reading.fact, value, report.quote(start), start, reading.loose, whose)
-                taken.add(start)
+                # The 970 of "GTX 970 cards" is no count, but the cu111 of a torch is a CUDA.
+                taken.update(range(start, end) if reading.fact == "gpu" else [start])
 
 
 def _stated(report: Report) -> Iterator[Fact]:

@@ -11,17 +11,18 @@ REACH = 80
 _PARAGRAPH = 400
 _CLAUSE_END = re.compile(
     r"[\n;!?。]|,(?! ?(?:\w+ )?(?:work(?:s|ed)|is (?:OK|fine))\b| or\b| \dx )|\.(?!\d)"
-    r"|\b(?:but|while|whereas|however|(?:al)?though|fails|broken)\b",
+    r"|\b(?:but|yet|while|whereas|however|(?:al)?though|fails|broken)\b",
     re.I,
 )
 # In "works with torch 1.8, CUDA 11.1", the comma ends no clause.
 _NEXT_IN_LIST = re.compile(r", ?(?=(?:(?:cu(?:da|dnn)?|python|driver|\dx)[ =v]*(?:[\d.]+, ?)?)+$)", re.I)
 _WORKS = re.compile(
-    r"(?<!not )(?<!n't )(?<!never )(?<!longer )(?<!nothing )\b(?:work(?:s|ed)\b|used to work|is enough"
+    r"(?<!not )(?<!n't )(?<!never )(?<!longer )(?<!nothing )\b(?:work(?:s|ed)\b|used to work"
+    r"|is (?:enough|unaffected)"
     r"|succeed(?:s|ed)|(?:no|without|never) (?:such |any |an? |CUDA )?(?:problem|trouble|issue|error)"
     r"|(?:fixes|solves|resolves) (?:it|th)|(?:goes|went) away (?:with|on|in|under)|can successfully"
     r"|(?:is|was|are|runs?|ran|trains?) (?:\w+ )?"
-    r"(?:ok|okay|well|correct|green|perfectly|normally|happy|flawless)\b|fine\b(?!.tun))"
+    r"(?:ok|okay|well|correct(?:ly)?|green|perfectly|normally|happy|flawless)\b|fine\b(?!.tun))"
     r"|没有?问题|正常[运跑]|能跑通|能得到|没事",
     re.I,
 )
