@@ -69,9 +69,12 @@ def _mentions(report: Report) -> Iterator[Fact]:
     for reading in _readings(printed=False):
         for pattern in filter(present.__contains__, reading.patterns):
             matches = islice(compiled(pattern).finditer(report.text), _MENTIONS)
+            if not reading.fact:
+                taken.update(match.start(1) for match in matches)
+                continue
             for match in sorted(matches, key=lambda match: not is_claimed(report.text, match.start(1))):
                 start, end = match.span(1)
-                if start not in taken and reading.fact and end - start < _LONGEST_VALUE:
+                if start not in taken and end - start < _LONGEST_VALUE:
                     value = spelled(reading.fact, match[1])
                     whose = "mistyped" if reading.mistyped else standing(report.text, start, end)
                     yield Fact(reading.fact, value, report.quote(start), start, reading.loose, whose)
