@@ -202,6 +202,8 @@ def test_a_table_of_what_is_supported_is_no_set_up():
         ("on 2  GeForce RTX 2080 Ti", 2),
         ("a pair\nof A6000s", 2),
         ("half a dozen A40s", 6),
+        ("RTX 3090 (2units)", 2),
+        ("RTX 3090 (dual)", 2),
         ("2x RTX PRO 6000 GPUs", 2),
         ("two GTX 970 cards", 2),
         ("It fails on 8xH100 yet works on 4xH100.", 8),
